@@ -25,7 +25,6 @@ def tiny(data, tmp_path):  # noqa: F811
         "out": tmp_path / "model",
         "steps": 1,
         "batch": 2,
-        "device": "cpu",
         "samples": 3,
         "architecture": SIZES,
         "postprocessing": {"centre_sigma": 4, "least_stuff_area": 0},

@@ -85,7 +85,7 @@ def test_two_processes_train_and_fit_as_one(tiny, data, tmp_path, monkeypatch):
     monkeypatch.undo()
     write_scenes(data, "train", 4)
     settings = {"semantic": "temperature", "spatial": "varnet", "held_out": 0.5}
-    settings |= {"postprocessing": {"foreground_only": False}}
+    settings |= {"postprocessing": {"foreground_only": False}, "device": "cpu"}
     one, two = tiny(**settings, accumulation=2, out=tmp_path / "one"), tiny(**settings)
     train_in_two_processes(two, monkeypatch)
     train(one)

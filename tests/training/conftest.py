@@ -45,7 +45,6 @@ def tiny(data, tmp_path):
         "steps": 4,
         "batch": 2,
         "save_every": 2,
-        "device": "cpu",
         "architecture": {
             "backbone": {
                 "family": "resnet",

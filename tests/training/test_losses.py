@@ -8,7 +8,13 @@ import torch.nn.functional as F
 from useg.classes import ClassSet
 from useg.training.config import Loss
 from useg.training.examples import IGNORED, Example
-from useg.training.losses import SetLoss, cell_shares, mask_losses, uncertain_points
+from useg.training.losses import (
+    SetLoss,
+    cell_shares,
+    mask_losses,
+    sample_for_gradient,
+    uncertain_points,
+)
 
 CLASSES = ClassSet(("car", "road", "sky"), (True, False, False))
 CPU = torch.device("cpu")
@@ -114,6 +120,17 @@ def test_extreme_logits_give_finite_losses():
     cross_entropy, dice = mask_losses(logits, targets, torch.ones(3))
     assert cross_entropy.item() == pytest.approx((500 + math.log(2)) / 3)
     assert dice.item() == pytest.approx(1 - 3 / 4.5)
+
+
+def test_points_are_read_bilinearly_up_to_the_borders():
+    torch.manual_seed(0)
+    masks, points = torch.randn(3, 5, 7, requires_grad=True), torch.rand(3, 200, 2)
+    points[:, :2] = torch.tensor([[0.0, 1.0], [0.5, 0.5]])  # a corner, and a cell's centre
+    grid = 2 * points[:, None] - 1
+    plain = F.grid_sample(masks[:, None], grid, padding_mode="border", align_corners=False)
+    found = sample_for_gradient(masks, points), plain[:, 0, 0]
+    torch.testing.assert_close(*found)
+    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), masks) for x in found))
 
 
 def test_three_quarters_of_the_points_lie_near_the_mask_edge():

@@ -58,9 +58,14 @@ def test_each_family_overfits_two_images(tiny, backbone):
     assert score.images == 2 and score.pq > 0.8 and score.pq_things > 0.7
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-def test_resuming_gives_the_bits_of_an_unbroken_run(tiny, tmp_path, precision):
+@pytest.mark.parametrize(
+    "precision, backbone",
+    [("float32", None), ("bfloat16", None), ("float16", None), (None, SWIN), (None, DINOV2)],
+    ids=["float32", "bfloat16", "float16", "swin", "dinov2"],
+)
+def test_resuming_gives_the_bits_of_an_unbroken_run(tiny, tmp_path, precision, backbone):
     settings = {"precision": precision, "steps": 5, "accumulation": 2, "loss": {"pixel": 1}}
+    settings |= {"architecture": {"backbone": backbone} if backbone else {}}
     whole = tiny(**settings, out=tmp_path / "whole")
     broken = tiny(**settings, validation={"limit": 1, "every": 2})
     train(whole)
@@ -77,6 +82,7 @@ def test_accumulation_equals_one_large_pass(tiny, tmp_path):
     losses = {1: [], 2: []}
     for passes, seen in losses.items():
         config = tiny(
+            device="cpu",  # a GPU's products round by the size of the batch
             architecture={"backbone": DINOV2},  # no batch norm, and nothing random
             loss={"points": "all", "pixel": 1},
             accumulation=passes,
@@ -89,6 +95,7 @@ def test_accumulation_equals_one_large_pass(tiny, tmp_path):
 @pytest.mark.usefixtures("one_thread")
 def test_two_processes_train_as_one(tiny, tmp_path, monkeypatch):
     settings = {"architecture": {"backbone": DINOV2}, "batch": 4, "validation": {"limit": 2}}
+    settings |= {"device": "cpu"}
     one = tiny(**settings, accumulation=4, out=tmp_path / "one")
     two = tiny(**settings, accumulation=2)
     train_in_two_processes(two, monkeypatch)

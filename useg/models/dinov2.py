@@ -1,5 +1,7 @@
 """timm's DINOv2 as a backbone: its last four blocks are the feature maps."""
 
+import torch
+from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
@@ -23,6 +25,15 @@ class Dinov2(VisionTransformer):
         )
         self.norm = nn.Identity()
         self.channels = (sizes.width,) * 4
+
+    def _pos_embed(self, patches: Tensor) -> Tensor:
+        """Patches [B, h, w, C] to tokens. Training resizes on the CPU, whose gradient repeats."""
+        assert self.pos_embed is not None
+        table = self.pos_embed.cpu() if self.training else self.pos_embed
+        positions = resample_abs_pos_embed(table, list(patches.shape[1:3]), num_prefix_tokens=0)
+        extra = (tokens for tokens in (self.cls_token, self.reg_token) if tokens is not None)
+        first = [tokens.expand(len(patches), -1, -1) for tokens in extra]
+        return torch.cat([*first, patches.flatten(1, 2) + positions.to(patches.device)], 1)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:  # type: ignore[override]
         """[B, 3, H, W] to four maps, all at stride 14."""

@@ -26,18 +26,38 @@ def choose_device(asked: str | None) -> str:
 def inferring(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
     """No gradients, the given precision, no TF32, and cuDNN kernels that repeat their results."""
     cudnn = torch.backends.cudnn
-    wanted = [
+    exact = _with_settings(
         (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
         (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
         (cudnn, "benchmark", False),
         (cudnn, "deterministic", True),
-    ]
+    )
+    with exact, torch.no_grad(), torch.autocast(device.type, dtype, dtype != torch.float32):
+        yield
+
+
+@contextmanager
+def repeatable_gradients() -> Iterator[None]:
+    """By default, threads add their parts of a gradient in whichever order they finish."""
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("error")  # under "warn", attention keeps its racing kernel
+    try:
+        with _with_settings(
+            (torch.backends.cudnn, "benchmark", False),
+            (torch.utils.deterministic, "fill_uninitialized_memory", False),
+        ):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
+
+
+@contextmanager
+def _with_settings(*wanted: tuple[object, str, object]) -> Iterator[None]:
     before = [(owner, name, getattr(owner, name)) for owner, name, _ in wanted]
     try:
         for setting in wanted:
             setattr(*setting)
-        with torch.no_grad(), torch.autocast(device.type, dtype, dtype != torch.float32):
-            yield
+        yield
     finally:
         for setting in before:
             setattr(*setting)

@@ -72,7 +72,7 @@ class SetLoss:
             logits, targets, counted = matched.flatten(1), shares[segments], shares.sum(0)
         else:
             points = uncertain_points(matched.detach(), how.points)
-            logits, found = _sample(matched[:, None], points)[:, 0], _segments_at(example, points)
+            logits, found = sample_for_gradient(matched, points), _segments_at(example, points)
             targets, counted = (found == segments[:, None]).float(), (found != IGNORED).float()
         cross_entropy, dice = mask_losses(logits, targets, counted)
 
@@ -172,6 +172,21 @@ def _sample(maps: Tensor, points: Tensor) -> Tensor:
     """Maps [M, K, h, w] at (x, y) points [M, P, 2] of the unit square: [M, K, P]."""
     grid = 2 * points[:, None] - 1
     return F.grid_sample(maps, grid, padding_mode="border", align_corners=False)[:, :, 0]
+
+
+def sample_for_gradient(masks: Tensor, points: Tensor) -> Tensor:
+    """`_sample` of masks [M, h, w], as [M, P]. Slower, but its gradient repeats on a GPU."""
+    height, width = masks.shape[1:]
+    x, y = (
+        (shares * cells - 0.5).clamp(0, cells - 1)
+        for shares, cells in zip(points.unbind(2), (width, height), strict=True)
+    )
+    columns, rows = (torch.stack([z.floor(), z.ceil()], 1).long() for z in (x, y))
+    cells = (rows[:, :, None] * width + columns[:, None]).flatten(1)
+    corners = masks.flatten(1).gather(1, cells).unflatten(1, (2, 2, points.shape[1]))
+    left, right = corners.unbind(2)
+    upper, lower = left.lerp(right, x.frac()[:, None]).unbind(1)
+    return upper.lerp(lower, y.frac())
 
 
 def _segments_at(example: Example, points: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from useg.errors import InputError
+from useg.sampling.devices import repeatable_gradients
 from useg.training.family import Learner
 from useg.training.processes import Processes
 from useg.training.settings import Optimiser, Training
@@ -35,6 +36,7 @@ class Trainer:
         self.optimiser = _adamw(self.trained, config.optimiser)
         self.parallel = DistributedDataParallel(learner) if processes.count > 1 else None
 
+    @repeatable_gradients()
     def step(self, step: int, epoch: int, examples: list[Any]) -> float:
         """Learn from this process's share of the batch of `step`. Returns the batch's loss."""
         config, processes = self.config, self.processes
