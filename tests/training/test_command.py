@@ -78,7 +78,8 @@ def test_the_command_imports_nothing_heavy():
 def test_the_demo_model_is_small_good_and_made_by_its_config(tmp_path):
     assert sum(file.stat().st_size for file in DEMO_MODEL.iterdir()) < 5_000_000
     recorded = json.loads((DEMO_MODEL / "training.json").read_text())["settings"]
-    assert read_config(EXAMPLES / "demo.toml", {}).decisive_settings().items() <= recorded.items()
+    settings = read_config(EXAMPLES / "demo.toml", {}).decisive_settings()
+    assert settings == {name: recorded.get(name) for name in settings}
     network, card = load_model(str(DEMO_MODEL))
     assert card.classes == Demo.classes
     with joined("cpu") as processes:

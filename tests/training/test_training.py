@@ -16,6 +16,7 @@ from useg.training.trainer import rate_factor
 
 SWIN = {"family": "swin", "width": 8, "depths": [1] * 4, "heads": [1] * 4, "window": 4}
 DINOV2 = {"family": "dinov2", "width": 32, "depth": 4, "heads": 1, "grid": 4}
+MUON = {"muon_rate": 3e-3}
 
 
 def weights(config):
@@ -65,7 +66,7 @@ def test_each_family_overfits_two_images(tiny, backbone):
 )
 def test_resuming_gives_the_bits_of_an_unbroken_run(tiny, tmp_path, precision, backbone):
     settings = {"precision": precision, "steps": 5, "accumulation": 2, "loss": {"pixel": 1}}
-    settings |= {"architecture": {"backbone": backbone} if backbone else {}}
+    settings |= {"architecture": {"backbone": backbone} if backbone else {}, "optimiser": MUON}
     whole = tiny(**settings, out=tmp_path / "whole")
     broken = tiny(**settings, validation={"limit": 1, "every": 2})
     train(whole)

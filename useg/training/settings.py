@@ -11,6 +11,8 @@ CropSide = Annotated[int, Field(ge=64, le=4096, multiple_of=PAD_MULTIPLE)]
 Scale = Annotated[float, Field(ge=0.01, le=16)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
+_OUTPUT_LAYERS = ("classify", "per_pixel", "attention.offsets", "attention.weights", "_head.output")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -36,9 +38,15 @@ class Optimiser(Section):
     weight_decay: NonNegativeFloat = 0.05
     warmup_steps: int = Field(0, ge=0)
     clip_norm: PositiveFloat | None = 0.01
+    muon_rate: PositiveFloat | None = None  # in place of `rate`, for the head's hidden matrices
 
     def rate_of(self, parameter: str) -> float:
         return self.rate * (self.backbone_factor if parameter.startswith("backbone.") else 1)
+
+    def is_hidden(self, parameter: str) -> bool:
+        """Whether its layer is in the head, and gives features rather than logits or offsets."""
+        layer = parameter.rpartition(".")[0]
+        return not layer.startswith("backbone") and not layer.endswith(_OUTPUT_LAYERS)
 
 
 class Validation(Section):

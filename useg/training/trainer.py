@@ -1,6 +1,7 @@
 """One optimiser step, and the state that the next one depends on."""
 
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,8 +13,9 @@ from torch.nn.parallel import DistributedDataParallel
 from useg.errors import InputError
 from useg.sampling.devices import repeatable_gradients
 from useg.training.family import Learner
+from useg.training.optimisers import optimisers
 from useg.training.processes import Processes
-from useg.training.settings import Optimiser, Training
+from useg.training.settings import Training
 
 DECAY_POWER = 0.9
 
@@ -33,14 +35,14 @@ class Trainer:
         learner.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         _freeze(learner.network, config.frozen)
         self.trained = {k: v for k, v in learner.named_parameters() if v.requires_grad}
-        self.optimiser = _adamw(self.trained, config.optimiser)
+        self.optimisers = optimisers(self.trained, config.optimiser)
         self.parallel = DistributedDataParallel(learner) if processes.count > 1 else None
 
     @repeatable_gradients()
     def step(self, step: int, epoch: int, examples: list[Any]) -> float:
         """Learn from this process's share of the batch of `step`. Returns the batch's loss."""
         config, processes = self.config, self.processes
-        for group in self.optimiser.param_groups:
+        for group in (group for each in self.optimisers for group in each.param_groups):
             group["lr"] = group["full_rate"] * rate_factor(step, config)
         divisors = processes.sum(self.learner.divisors(examples).to(processes.device))
         weights = 1 / divisors.clamp(min=1)
@@ -56,7 +58,8 @@ class Trainer:
                 self.scaler.scale(loss * processes.count).backward()  # DDP takes the mean
             total += loss.detach()
 
-        self.scaler.unscale_(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
         limit = config.optimiser.clip_norm or math.inf
         norm = nn.utils.clip_grad_norm_(self.trained.values(), limit)
         # In float16 the scaler expects overflows: it skips the step and lowers its scale.
@@ -65,9 +68,11 @@ class Trainer:
                 f"Training diverged at step {step + 1}. "
                 'Lower optimiser.rate, or set precision = "float32".'
             )
-        self.scaler.step(self.optimiser)
+        if norm.isfinite():  # for all optimisers or none, as clipping spreads an overflow
+            for optimiser in self.optimisers:
+                self.scaler.step(optimiser)
         self.scaler.update()
-        self.optimiser.zero_grad()
+        self.learner.zero_grad()
         return processes.sum(total).item()
 
     def _loss_sums(self, examples: list[Any], epoch: int) -> Tensor:
@@ -78,11 +83,11 @@ class Trainer:
         return self.learner.loss_sums(outputs, examples, epoch)
 
     def state(self) -> dict[str, Tensor]:
-        """Weights, batch-norm statistics, Adam's moments and the float16 loss scale."""
+        """Weights, batch-norm statistics, the optimisers' moments and the float16 loss scale."""
         state = {f"learner/{name}": value for name, value in self.learner.state_dict().items()}
-        for name, parameter in self.trained.items():
-            for key, value in self.optimiser.state[parameter].items():
-                state[f"adam/{name}/{key}"] = value
+        for name, parameter, optimiser in self._optimised():
+            for key, value in optimiser.state[parameter].items():
+                state[f"moments/{name}/{key}"] = value
         for key, value in self.scaler.state_dict().items():
             state[f"scaler/{key}"] = torch.tensor(value)
         return {name: value.detach().cpu().contiguous() for name, value in state.items()}
@@ -92,15 +97,21 @@ class Trainer:
             return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
 
         self.learner.load_state_dict(under("learner/"))
-        for name, parameter in self.trained.items():
+        for name, parameter, optimiser in self._optimised():
             # The fused update reads a moment in its parameter's memory layout.
-            self.optimiser.state[parameter] = {
+            optimiser.state[parameter] = {
                 key: parameter.new_tensor(value.item())
                 if key == "step"
                 else torch.empty_like(parameter).copy_(value)
-                for key, value in under(f"adam/{name}/").items()
+                for key, value in under(f"moments/{name}/").items()
             }
         self.scaler.load_state_dict({key: value.item() for key, value in under("scaler/").items()})
+
+    def _optimised(self) -> Iterator[tuple[str, nn.Parameter, torch.optim.Optimizer]]:
+        names = {parameter: name for name, parameter in self.trained.items()}
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                yield from ((names[each], each, optimiser) for each in group["params"])
 
 
 def rate_factor(step: int, config: Training) -> float:
@@ -127,16 +138,3 @@ def _freeze(network: nn.Module, names: tuple[str, ...]) -> None:
         modules[name].requires_grad_(False).eval()
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise InputError("frozen names the whole network. Leave a part to train.")
-
-
-def _adamw(parameters: dict[str, nn.Parameter], how: Optimiser) -> torch.optim.AdamW:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in parameters.items():
-        rate = how.rate_of(name.removeprefix("network."))
-        # Norms, biases, queries and position tables do not decay.
-        decay = how.weight_decay if name.endswith("weight") and parameter.ndim > 1 else 0.0
-        groups.setdefault((rate, decay), []).append(parameter)
-    return torch.optim.AdamW(
-        [{"params": p, "full_rate": rate, "weight_decay": wd} for (rate, wd), p in groups.items()],
-        fused=True,
-    )
