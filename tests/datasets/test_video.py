@@ -6,13 +6,14 @@ import pytest
 
 from useg.datasets import open_dataset, video
 from useg.datasets.base import Frame
+from useg.datasets.containers import is_cut_short
 from useg.errors import DamagedFileError, InputError
 
 LENGTH = 90
 OpenCvCapture = cv2.VideoCapture
 
 
-@pytest.fixture(params=[("mp4", "mp4v"), ("avi", "MJPG")], ids=lambda kind: kind[0])
+@pytest.fixture(params=[("mp4", "mp4v"), ("avi", "MJPG"), ("mkv", "mp4v")], ids=lambda k: k[0])
 def dataset(request, tmp_path):
     """A red video in which frame i has a white bar at column 2i."""
     suffix, codec = request.param
@@ -78,6 +79,32 @@ def test_a_frame_past_the_end(dataset):
     with pytest.raises(DamagedFileError, match=f"frame {LENGTH} of"):
         dataset.read_image(Frame("late", dataset.root.name, LENGTH))
     assert shown(dataset, dataset.items(1)[0].frame) == 0
+
+
+def test_a_video_that_is_cut_short_is_refused_unless_the_limit_comes_first(dataset):
+    whole = dataset.root.read_bytes()
+    dataset.root.write_bytes(whole + b"a camera's own notes")
+    assert len(dataset.items()) == LENGTH
+    dataset.root.write_bytes(whole[: len(whole) // 2])
+    assert is_cut_short(dataset.root)
+    if dataset.root.suffix != ".mp4":  # whose index was at its end
+        with pytest.raises(InputError, match=r"cut short after \d+ frames.*--limit"):
+            dataset.items()
+        assert len(dataset.items(10)) == 10
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"\0\0\0\x08ftyp\0\0\0\x01mdat" + (2**33).to_bytes(8), True),
+        (b"\0\0\0\x08ftyp\0\0\0\0mdat to the end", False),
+        (b"RIFF\xff\xff\xff\xffAVI piped", False),
+        (b"\x1a\x45\xdf\xa3\x80\x18\x53\x80\x67\x01" + b"\xff" * 7 + b"live", False),
+    ],
+)
+def test_lengths_that_are_large_or_left_open(tmp_path, content, expected):
+    (tmp_path / "video").write_bytes(content)
+    assert is_cut_short(tmp_path / "video") == expected
 
 
 def test_an_unreadable_video_prints_nothing(dataset, capfd):

@@ -11,6 +11,7 @@ import numpy as np
 
 from useg.datasets import files
 from useg.datasets.base import Dataset, Frame, Item
+from useg.datasets.containers import is_cut_short
 from useg.errors import DamagedFileError, InputError
 from useg.recipe import MAX_FRAMES, Size
 
@@ -31,6 +32,11 @@ class Video(Dataset):
             frames.append(Frame(f"{self.root.stem}_{len(frames):06}", self.root.name, len(frames)))
         if not frames:
             raise _unreadable(self.root)
+        if len(frames) != limit and is_cut_short(self.root):
+            raise InputError(
+                f"The video {self.root} is cut short after {len(frames)} frames. "
+                f"Copy it again, or pass --limit {max(len(frames) - 1, 1)} to use what is there."
+            )
         return [
             Item(frame, self.root.stem, tuple(frames[max(0, index - MAX_FRAMES) : index][::-1]))
             for index, frame in enumerate(frames)
