@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from useg.errors import InputError
+from useg.threads import wait_politely
 
 if TYPE_CHECKING:
     from stages.cluster import Cluster
@@ -40,6 +41,7 @@ def carry_out(
     plan: Callable[[Run, Progress, Cluster | None], Work], how: How, create: bool = False
 ) -> None:
     """`create` lets it start a new run."""
+    wait_politely()
     from stages.cluster import connected
     from stages.pipeline import claimed
     from stages.run import Run
