@@ -11,8 +11,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.useg
 	$(BIN)/useg demo --run "$(RUN)"
 
+# The two workers share the cores, so their idle threads must not spin.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 test-faults: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -m faults tests/pipeline

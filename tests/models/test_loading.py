@@ -154,6 +154,8 @@ def test_a_hub_model_is_downloaded_once(tiny, card, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**10)
+        monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 10**10)
         try:
             assert describe("owner/tiny") == card
             with pytest.raises(InputError, match=r"owner/absent .* failed.*\n.*--model"):

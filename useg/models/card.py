@@ -27,6 +27,7 @@ PREPROCESSOR = "preprocessor_config.json"
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 DETECTRON2_SUFFIXES = (".pkl", ".pth")
 
+_DAY_SECONDS = 86_400
 _REMEDY = "Pass --model a Hugging Face id, a model folder, or a Detectron2 .pkl or .pth file."
 
 
@@ -81,6 +82,10 @@ def _download(repository: str) -> list[Path]:
     if isinstance(config := hub.try_to_load_from_cache(repository, CONFIG), str):
         with suppress(InputError):
             return _files_in(Path(config).parent)
+
+    # Sites that want no time-out set a vast one, which overflows in the hub's HTTP library.
+    for limit in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        setattr(hub.constants, limit, min(getattr(hub.constants, limit), _DAY_SECONDS))
 
     def exists(name: str) -> bool:
         # Unlike a download, this request is not retried, so an unreachable hub fails at once.
