@@ -90,7 +90,8 @@ def _download(repository: str) -> list[Path]:
     def exists(name: str) -> bool:
         # Unlike a download, this request is not retried, so an unreachable hub fails at once.
         try:
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name))
+            url = hub.hf_hub_url(repository, name)
+            hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
         except hub.errors.HfHubHTTPError as error:
             if error.response.status_code != HTTPStatus.NOT_FOUND or name == CONFIG:
                 raise
