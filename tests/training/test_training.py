@@ -66,7 +66,7 @@ def test_each_family_overfits_two_images(tiny, backbone):
 )
 def test_resuming_gives_the_bits_of_an_unbroken_run(tiny, tmp_path, precision, backbone):
     settings = {"precision": precision, "steps": 5, "accumulation": 2, "loss": {"pixel": 1}}
-    settings |= {"architecture": {"backbone": backbone} if backbone else {}, "optimiser": MUON}
+    settings |= {"architecture": {"backbone": backbone}} if backbone else {"optimiser": MUON}
     whole = tiny(**settings, out=tmp_path / "whole")
     broken = tiny(**settings, validation={"limit": 1, "every": 2})
     train(whole)
